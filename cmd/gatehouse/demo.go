@@ -121,7 +121,7 @@ func (c *demoCommand) settings(origins demoOrigins) (server.Settings, error) {
 		}
 		return nil
 	})
-	if err := kong.ApplyDefaults(&s, withoutVariables, longHelp); err != nil {
+	if err := kong.ApplyDefaults(&s, withoutVariables, kong.PostBuild(expandLongHelp)); err != nil {
 		return s, fmt.Errorf("default settings: %w", err)
 	}
 	s.Database.DataDir = c.DataDir
