@@ -152,9 +152,9 @@ func TestARestoreKeepsItsDecisions(t *testing.T) {
 		p.do("ann", "UndeleteDeployment", ids["undeleted"], "")
 		p.do("ann", "DeleteDeployment", ids["purged"], `, "purge": true`)
 		p.do("ann", "DeploymentAction", ids["rotated"], action("rotate-credentials"))
-		ids["new"], ids["erased"] = p.order("cat", "first"), p.order("zoe", "first")
-		p.do("zoe", "DeleteDeployment", ids["erased"], `, "purge": true`)
-		p.erase("ok", "zoe")
+		ids["new"], ids["erased"] = p.order("cat", "first"), p.order("zoella", "first")
+		p.do("zoella", "DeleteDeployment", ids["erased"], `, "purge": true`)
+		p.erase("ok", "zoella")
 
 		p.stop()
 		putBack()
@@ -180,7 +180,7 @@ func TestARestoreKeepsItsDecisions(t *testing.T) {
 		want(t, "when the delete is due", p.do("ann", "GetDeployment", ids["deleted"], "").Get("deployment.deleteAt"), deleteAt)
 		p.do("ann", "UndeleteDeployment", ids["deleted"], "")
 		want(t, "after an undelete", p.shown(ids["deleted"]), "ann ACTIVE")
-		p.wantOnlyInEvents("zoe")
+		p.wantOnlyInEvents("zoella")
 
 		// Staff give the new one its configuration, and let it go.
 		p.do("root", "SubmitDeployment", ids["new"], edit("second"))
@@ -282,11 +282,11 @@ func TestALateImportOverrulesNoLaterDecisionAndTrustsNoForgedLine(t *testing.T) 
 func TestAGapInTheLogBringsBackNoErasedOwner(t *testing.T) {
 	t.Parallel()
 	p := newPlatform(newSite(t, testbed.SQLite(t)))
-	p.create("zoe")
-	id := p.order("zoe", "first")
+	p.create("zoella")
+	id := p.order("zoella", "first")
 	putBack := p.dumpDatabase()
 	p.do("root", "TransferDeployment", id, to("bea"))
-	p.erase("ok", "zoe")
+	p.erase("ok", "zoella")
 	p.stop()
 	for line := range strings.Lines(p.log) {
 		if strings.Contains(line, `"transfer_deployment"`) {
@@ -298,5 +298,5 @@ func TestAGapInTheLogBringsBackNoErasedOwner(t *testing.T) {
 	p.restart()
 	p.settle()
 	want(t, "the deployment", p.shown(id), " ACTIVE held")
-	p.wantOnlyInEvents("zoe")
+	p.wantOnlyInEvents("zoella")
 }

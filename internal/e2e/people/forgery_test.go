@@ -114,13 +114,13 @@ func TestLinesOfTheSecondReleaseCount(t *testing.T) {
 		t.Run(fmt.Sprint("restored before the upgrade: ", restoredFirst), func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, testbed.SQLite(t))
-			s.create("zoe")
+			s.create("zoella")
 			withdraws := s.create("withdraws")
-			s.createContact("zoe")
-			site, _ := s.As("zoe").DeploySite(t, "Hello")
+			s.createContact("zoella")
+			site, _ := s.As("zoella").DeploySite(t, "Hello")
 			s.deleteDeployment(site)
 			restoreOld := s.backUpAsSecondRelease()
-			s.erase("ok", "zoe")
+			s.erase("ok", "zoella")
 			s.call("withdraws", "ok", "UpdateProfile", `{"personId": %q, "newsletterOptIn": false}`, withdraws)
 			later, contact := s.create("later"), s.createContact("later")
 			restoreCurrent := s.backUpAsSecondRelease()
@@ -131,7 +131,7 @@ func TestLinesOfTheSecondReleaseCount(t *testing.T) {
 				want(t, "an error at a plain upgrade", s.Stderr.Contains(`"level":"ERROR"`), false)
 			}
 			restoreOld()
-			s.wantOnlyInEvents("zoe")
+			s.wantOnlyInEvents("zoella")
 			s.call("later", "ok", "GetProfile", `{"personId": %q}`, later)
 			s.call("later", "ok", "ContactService/GetContact", `{"contactId": %q}`, contact)
 			want(t, "lines taken on trust", s.Stderr.Contains("taken on trust"), restoredFirst)
@@ -150,10 +150,10 @@ func TestAnUpgradeTakesNothingWholeOnTrust(t *testing.T) {
 	s.run(0, "people", "import", s.file(subscriber("old")))
 	ann, old := s.create("ann"), s.idOf("old")
 	kept, _ := s.As("ann").DeploySite(t, "Hello")
-	erased, _ := s.As("zoe").DeploySite(t, "Hello")
+	erased, _ := s.As("zoella").DeploySite(t, "Hello")
 	restoreOld := s.backUpAsSecondRelease()
 	s.deleteDeployment(erased)
-	s.erase("ok", "zoe")
+	s.erase("ok", "zoella")
 
 	s.stripSignatures()
 	s.appendTo(private.TombstonesFile, tombstoneLine("deployment", kept)+tombstoneLine("person", ann))
@@ -173,7 +173,7 @@ func TestAnUpgradeTakesNothingWholeOnTrust(t *testing.T) {
 	s.wantFindings("unsigned_tombstone deployment/" + erased)
 	s.run(0, "people", "reconcile", "--trust-store")
 	s.restart()
-	s.wantOnlyInEvents("zoe")
+	s.wantOnlyInEvents("zoella")
 	s.wantActive("ann", kept)
 }
 

@@ -175,7 +175,7 @@ func TestEventsSayWhatHappened(t *testing.T) {
 		"verified_email": `{"verifiedEmail": "dan@planted.example"}`,
 		"staff_approved": `{"handle": "eve", "staffApproved": true}`,
 	} {
-		want(t, "a claim", says(s.call("root for zoe", "ok", "ClaimLegacyAccount", claim), "proof"), "person of zoe: "+proof)
+		want(t, "a claim", says(s.call("root for zoella", "ok", "ClaimLegacyAccount", claim), "proof"), "person of zoella: "+proof)
 	}
 	imported := s.onlyEvent("import_people")
 	want(t, "the import", imported.Actor+" "+imported.Details.Get("added")+" "+imported.Details.Get("refused"), "olga 3 1")

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -79,21 +78,15 @@ func (s *site) holdings() map[string]string {
 	return all
 }
 
-// wantOnlyInEvents checks that a text is nowhere but in the audit trail.
+// wantOnlyInEvents checks that a text is nowhere but in the audit trail. A short one may occur in a MAC by chance.
 func (s *site) wantOnlyInEvents(text string) {
 	s.t.Helper()
 	for name, content := range s.holdings() {
-		if len(text) < 5 {
-			content = base64Run.ReplaceAllString(content, "")
-		}
 		if !strings.HasPrefix(name, "audit_") && strings.Contains(content, text) {
 			s.t.Errorf("%s still has %q: %s", name, text, content)
 		}
 	}
 }
-
-// base64Run matches a key or a MAC, in which a short name may occur by chance.
-var base64Run = regexp.MustCompile(`"(key|mac)":"[\w+/=-]+"`)
 
 // A planting is a customer who fills in every field of the contract with markers.
 type planting struct {
@@ -367,19 +360,19 @@ func TestErasureHasAReceiptAndIsSafeToRepeat(t *testing.T) {
 			return text
 		}
 		const none = "0 persons; 0 contacts; 0 deployments; 0 builds; "
-		s.create("zoe")
-		s.createContact("zoe")
-		lost := s.createContact("zoe")
+		s.create("zoella")
+		s.createContact("zoella")
+		lost := s.createContact("zoella")
 		s.sql("DELETE FROM contacts WHERE id = $1", lost) // as after a restore of the database
-		site, _ := s.As("zoe").DeploySite(t, "Hello")
+		site, _ := s.As("zoella").DeploySite(t, "Hello")
 		s.deleteDeployment(site)
-		given, _ := s.As("zoe").DeploySite(t, "Given away")
+		given, _ := s.As("zoella").DeploySite(t, "Given away")
 		s.call("root", "ok", "DeploymentService/TransferDeployment",
 			`{"deploymentId": %q, "owner": {"subject": "bea", "issuer": %q}}`, given, testbed.Issuer)
-		want(t, "contacts exported", len(s.mustExport("zoe").GetContacts()), 2)
-		want(t, "with another issuer", counts(s.call("root", "ok", "EraseSubject", `{"subject": "zoe"}`)), none)
+		want(t, "contacts exported", len(s.mustExport("zoella").GetContacts()), 2)
+		want(t, "with another issuer", counts(s.call("root", "ok", "EraseSubject", `{"subject": "zoella"}`)), none)
 
-		receipt := s.erase("ok", "zoe")
+		receipt := s.erase("ok", "zoella")
 		want(t, "the receipt", counts(receipt), "1 persons; 2 contacts; 1 deployments; 2 builds; ")
 		erasedAt, err := time.Parse(time.RFC3339, receipt.Get("erasedAt"))
 		testbed.Check(t, err)
@@ -392,10 +385,10 @@ func TestErasureHasAReceiptAndIsSafeToRepeat(t *testing.T) {
 			want(t, "for how long", until.Sub(erasedAt), time.Duration(kept.days)*24*time.Hour)
 		}
 		event := testbed.EventsOf(t, s.db, receipt, 1)[0]
-		want(t, "the event", event.Result+" "+event.Owner+" "+event.Details.Get("contacts"), "success zoe 2")
-		s.wantOnlyInEvents("zoe")
+		want(t, "the event", event.Result+" "+event.Owner+" "+event.Details.Get("contacts"), "success zoella 2")
+		s.wantOnlyInEvents("zoella")
 		wantText(t, s.call("bea", "ok", "DeploymentService/GetDeployment", `{"deploymentId": %q}`, given).Body, "Given away")
-		want(t, "a repeat", counts(s.erase("ok", "zoe")), none)
+		want(t, "a repeat", counts(s.erase("ok", "zoella")), none)
 	})
 }
 
@@ -415,16 +408,16 @@ func TestErasureTakesABundleThatWaitsForItsCheck(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
 		s.Env = s.Env.With(testbed.Env{"GATEHOUSE_BUILD_CONCURRENCY": "0"})
 		s.restart()
-		s.call("root for zoe", "ok", "DeploymentService/ImportMigration", `{"importId": "move", "bundle": "e30="}`)
+		s.call("root for zoella", "ok", "DeploymentService/ImportMigration", `{"importId": "move", "bundle": "e30="}`)
 		s.erase("ok", "bea")
 		want(t, "bundles after another's erasure", s.count("secrets WHERE name = 'bundle'"), 1)
 		restoreDatabase := s.backUp()
 
-		s.erase("ok", "zoe")
+		s.erase("ok", "zoella")
 		for _, restore := range []func(){func() {}, restoreDatabase} {
 			restore()
 			s.wantNothingSealed()
-			s.wantOnlyInEvents("zoe")
+			s.wantOnlyInEvents("zoella")
 			want(t, "jobs", s.count("jobs"), 0)
 		}
 	})
@@ -465,18 +458,18 @@ func TestErasureFindsTheProfileOfASignUpThatFailed(t *testing.T) {
 
 func TestErasureFinishesAfterACrash(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
-		zoe := s.create("zoe")
-		s.createContact("zoe")
-		site, _ := s.As("zoe").DeploySite(t, "Hello")
+		zoella := s.create("zoella")
+		s.createContact("zoella")
+		site, _ := s.As("zoella").DeploySite(t, "Hello")
 		s.deleteDeployment(site)
-		s.crashAt(false, "EraseSubject", `{"subject": "zoe", "issuer": %q}`, testbed.Issuer)
-		s.call("root", "not_found", "GetProfile", `{"personId": %q}`, zoe)
+		s.crashAt(false, "EraseSubject", `{"subject": "zoella", "issuer": %q}`, testbed.Issuer)
+		s.call("root", "not_found", "GetProfile", `{"personId": %q}`, zoella)
 		for _, table := range []string{"people", "contacts", "erased_deployments"} {
 			s.sql("UPDATE " + table + " SET due = 1 WHERE due > 0")
 			testbed.Eventually(t, table+" to be erased", func() bool { return s.count(table+" WHERE state <> 'deleted'") == 0 })
 		}
 		s.awaitEvent("erase_subject", "unknown")
-		s.wantOnlyInEvents("zoe")
+		s.wantOnlyInEvents("zoella")
 		want(t, "three tombstones and the key's copy", strings.Count(s.bucket.Read(t, private.TombstonesFile), "\n"), 4)
 	})
 }

@@ -79,8 +79,8 @@ func TestAWriterToTheBucketTakesNothingAndDestroysNothingUnseen(t *testing.T) {
 				things = append(things, belonging{"deployment", site, name}, belonging{"person", s.create(name), name},
 					belonging{"contact", s.createContact(name), name})
 			}
-			s.create("zoe")
-			s.erase("ok", "zoe")
+			s.create("zoella")
+			s.erase("ok", "zoella")
 			starts := []func(){s.backUp(), s.backUpAsSecondRelease()}
 			files := map[string]string{}
 			for _, file := range append([]string{installationFile}, private.Files...) {

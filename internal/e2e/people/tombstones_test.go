@@ -93,9 +93,9 @@ func TestErasureSurvivesARestoreOfEitherStore(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
 		imported := s.file(subscriber("claims"), subscriber("leaves"))
 		s.run(0, "people", "import", imported)
-		zoe, withdraws, claims, leaves := s.create("zoe"), s.create("withdraws"), s.idOf("claims"), s.idOf("leaves")
-		s.createContact("zoe")
-		site, _ := s.As("zoe").DeploySite(t, "Hello")
+		zoella, withdraws, claims, leaves := s.create("zoella"), s.create("withdraws"), s.idOf("claims"), s.idOf("leaves")
+		s.createContact("zoella")
+		site, _ := s.As("zoella").DeploySite(t, "Hello")
 		restoreDatabase := s.backUp()
 		versions, contents := map[string]string{}, map[string]string{}
 		for _, file := range []string{private.ProfilesFile, private.PasswordsFile, private.ContactsFile, private.OwnersFile} {
@@ -103,16 +103,16 @@ func TestErasureSurvivesARestoreOfEitherStore(t *testing.T) {
 		}
 
 		s.deleteDeployment(site)
-		s.erase("ok", "zoe")
+		s.erase("ok", "zoella")
 		s.call("root", "ok", "DeletePerson", `{"personId": %q}`, leaves)
 		s.call("root for owner", "ok", "ClaimLegacyAccount", `{"handle": "claims", "password": "password"}`)
 		s.call("withdraws", "ok", "UpdateProfile", `{"personId": %q, "newsletterOptIn": false}`, withdraws)
 		check := func(after string) {
 			t.Helper()
 			t.Log("after", after)
-			s.wantOnlyInEvents("zoe")
+			s.wantOnlyInEvents("zoella")
 			s.wantOnlyInEvents("leaves")
-			s.call("root", "not_found", "GetPerson", `{"personId": %q}`, zoe)
+			s.call("root", "not_found", "GetPerson", `{"personId": %q}`, zoella)
 			s.call("root for thief", "not_found", "ClaimLegacyAccount", `{"handle": "claims", "staffApproved": true}`)
 			s.call("owner", "ok", "GetPerson", `{"personId": %q}`, claims)
 			want(t, "legacy passwords", s.bucket.Read(t, private.PasswordsFile), "")
@@ -206,7 +206,7 @@ func TestErasedIDCannotBeGuessedFromTheHandle(t *testing.T) {
 func TestPeopleWhoCameAfterTheBackupKeepTheirOwner(t *testing.T) {
 	eachSite(t, func(t *testing.T, s *site) {
 		restoreDatabase := s.backUp()
-		ids := map[string]string{"zoe": s.create("zoe"), "yan": s.create("yan")}
+		ids := map[string]string{"zoella": s.create("zoella"), "yan": s.create("yan")}
 		owned := fmt.Sprintf(`{"handle": "ida", "email": %q, "subject": "ida", "issuer": %q}`, email("ida"), testbed.Issuer)
 		s.run(0, "people", "import", s.file(owned, subscriber("claims")))
 		ids["ida"], ids["claims"] = s.idOf("ida"), s.idOf("claims")
