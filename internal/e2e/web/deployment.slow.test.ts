@@ -58,7 +58,7 @@ test("credentials can be revealed and copied, actions take params, and history s
         /Restore\s+Succeeded/,
         /Restore\s+Invalid/,
         /Backup\s+Failed/,
-        /credentials\s+Success/,
+        /credentials\s+Succeeded/,
         /Succeeded/,
       ),
     );

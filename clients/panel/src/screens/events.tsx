@@ -185,9 +185,10 @@ function About({ event }: { event: AuditEvent }) {
 
 function Outcome({ event }: { event: AuditEvent }) {
   const { outcome, reason } = outcomeOf(event, useSubject(event).builds);
+  const state = outcome === "success" ? "succeeded" : outcome; // an event's word, and a build's
   return (
     <>
-      <Badge state={event.action === "health_changed" ? event.details.health : outcome} />{" "}
+      <Badge state={event.action === "health_changed" ? event.details.health : state} />{" "}
       <span className="muted">{event.result === "invalid" ? describeReason(reason) : reason}</span>
     </>
   );
