@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -160,7 +161,10 @@ func TestTheShippedFileMakesPowerDNSSafeForCustomers(t *testing.T) {
 	if os.Geteuid() == 0 {
 		browser.Args = append(browser.Args, "--no-sandbox")
 	}
-	testbed.Spawn(t, browser)
+	// Debian's program is a script that passes on no signal, so the browser is ended through its process group.
+	browser.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	group := testbed.Spawn(t, browser).PID()
+	t.Cleanup(func() { _ = syscall.Kill(-group, syscall.SIGKILL) })
 	select {
 	case report := <-reports:
 		want := regexp.MustCompile(`^204 .*x-request-id.*\n200 .*192\.0\.2\.7.*\n403 .*permission_denied.*\n403 `)
