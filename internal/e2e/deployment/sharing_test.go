@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -158,10 +159,13 @@ func TestEachEventIsTrueWhenASharedCommitGetsLost(t *testing.T) {
 func TestBuildsAndChecksThatShareATransactionHaveTheirOwnResults(t *testing.T) {
 	t.Parallel()
 	b := newSharingBed(t, testbed.Env{"GATEHOUSE_BUILD_CONCURRENCY": "16"}, 100*time.Millisecond, nil)
-	// All end at once. Each says whose input it had, and the one with port 1 fails.
+	// Jobs are claimed one after another, so each command waits for a file, and all end at once. Each says whose input
+	// it had, and the one with port 1 fails. No second check ends, since its result would hide the first's.
 	testbed.WriteModule(t, b.modules, "app/2.0.0",
-		"operations: {apply: [./run], destroy: [./run], status: [./run]}\nstatusInterval: 100ms\nconfig: {properties: {port: {}}}",
-		`port=$(sed 's/.*"config":{"port":\([0-9]*\).*/\1/'); until [ -e '`+b.control+`/go' ]; do sleep 0.02; done
+		`{operations: {apply: [./run, build], destroy: [./run, build], status: [./run, check]},
+		statusInterval: 100ms, config: {properties: {port: {}}}}`,
+		`port=$(sed 's/.*"config":{"port":\([0-9]*\).*/\1/'); cd '`+b.control+`'
+		mkdir "$1.$port" || exec sleep 600; until [ -e "end-$1" ]; do sleep 0.02; done
 		echo "{\"message\": \"port $port\"}" >"$GATEHOUSE_OUTPUT"; [ "$port" != 1 ]`)
 	b.awaitVersion("2.0.0")
 	const canceled, failing, builds = 0, 1, 12
@@ -170,7 +174,7 @@ func TestBuildsAndChecksThatShareATransactionHaveTheirOwnResults(t *testing.T) {
 	testbed.Eventually(t, "the builds to run", func() bool { return b.count("builds WHERE started_at <> 0") == builds })
 	user(canceled).cancel(started[canceled]).Expect(t, "ok")
 	user(canceled).ends(started[canceled], "CANCELED", "")
-	b.write("go", "")
+	b.write("end-build", "")
 	user(failing).ends(started[failing], "FAILED", "exit status 1")
 	for i := failing + 1; i < builds; i++ {
 		user(i).ends(started[i], "SUCCEEDED", "")
@@ -178,8 +182,13 @@ func TestBuildsAndChecksThatShareATransactionHaveTheirOwnResults(t *testing.T) {
 	}
 	equal(t, b.shareATransaction("builds"), true)
 	equal(t, len(b.events("build_finished")), builds)
-	testbed.Eventually(t, "checks that share a transaction, each with its own message", func() bool {
-		const checked = "deployments WHERE health_state = 1 AND health_message = 'port ' || substr(owner_subject, 5)"
-		return b.count(checked) == builds-2 && b.shareATransaction(checked)
+
+	testbed.Eventually(t, "the checks to run", func() bool {
+		running, _ := filepath.Glob(filepath.Join(b.control, "check.*")) // the pattern is well-formed
+		return len(running) == builds-2
 	})
+	b.write("end-check", "")
+	const checked = "deployments WHERE health_last_result = 1 AND health_message = 'port ' || substr(owner_subject, 5)"
+	testbed.Eventually(t, "each check's own message", func() bool { return b.count(checked) == builds-2 })
+	equal(t, b.shareATransaction(checked), true)
 }

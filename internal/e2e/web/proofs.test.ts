@@ -26,11 +26,13 @@ test("a customer sees what staff did and saves its proof, and an event that was 
   await demo.as("olivia").deployments.deploymentAction({ deploymentId, action: "suspend" });
   const page = await visit("Alice", "/activity");
   await inspectWhileUnread(page, "ListAuditEvents", "things", () => pressByKeyboard(page, link(page, "Your things")));
-  const trail = (second: RegExp) =>
-    like(/System\s+Suspend finished.*Verified/s, second, /Apply finished.*Verified/s, /Submit.*Verified/s, /Verified/);
+  // A quick build's end may be chained before its request, so the rows' order is not checked.
+  const others = like(/System\s+Suspend finished.*Verified/s, /Apply finished.*Verified/s, /Submit.*Verified/s);
+  const trail = (request: RegExp) => expect.arrayContaining([...others, ...like(request)]);
   await expect.poll(rows(page)).toEqual(trail(/Olivia\s+Suspend\s+blog\s+Succeeded\s+Verified/));
+  await expect.poll(rows(page)).toEqual(Array(5).fill(expect.stringContaining("Verified")));
 
-  const details = page.getByRole("row").nth(2).getByRole("button");
+  const details = page.getByRole("row").filter({ hasText: "Suspend", hasNotText: "System" }).getByRole("button");
   await pressByKeyboard(page, details);
   await expect
     .poll(() => page.getByRole("dialog").innerText())
