@@ -22,20 +22,27 @@ type node struct {
 	Table     string `json:"Relation Name"`
 	Index     string `json:"Index Name"`
 	Condition string `json:"Index Cond"`
+	Filter    string
 	Plans     []node
 }
 
 // smallTables have a row or a few, however large the installation is.
 var smallTables = []string{"audit_head", "audit_anchor", "audit_retention", "audit_trees", "audit_webhook", "private_files"}
 
+// smallIndexes have an entry for each slot, and for each deployment that staff must look at.
+var smallIndexes = []string{"builds_running", "deployments_held"}
+
+// rareRows matches a condition that few rows meet, so that a walk in order of id may pass all the others.
+var rareRows = regexp.MustCompile(`\bstate = [45]\b|\bheld_at <> 0`)
+
 // wholeReads lists the steps that read all of a table or an index. first has each index's first column.
 // A step just below a limit that has no condition reads only one end.
 func (n node) wholeReads(first map[string]string, parent string) (reads []string) {
 	seeks := regexp.MustCompile(`\(` + regexp.QuoteMeta(first[n.Index]) + `\b`).MatchString(strings.ReplaceAll(n.Condition, `"`, ""))
 	switch {
-	case slices.Contains(smallTables, n.Table), n.Index == "builds_running": // which has an entry for each slot
-	case n.Type == "Seq Scan", n.Index != "" && !seeks && (parent != "Limit" || n.Condition != ""):
-		reads = append(reads, fmt.Sprintln(n.Type, n.Table, n.Index, n.Condition))
+	case slices.Contains(smallTables, n.Table), slices.Contains(smallIndexes, n.Index):
+	case n.Type == "Seq Scan", rareRows.MatchString(n.Filter), n.Index != "" && !seeks && (parent != "Limit" || n.Condition != ""):
+		reads = append(reads, fmt.Sprintln(n.Type, n.Table, n.Index, n.Condition, n.Filter))
 	}
 	for _, child := range n.Plans {
 		reads = append(reads, child.wholeReads(first, n.Type)...)
@@ -65,6 +72,7 @@ func TestNoHotStatementReadsAWholeTableWheneverStatisticsWereTaken(t *testing.T)
 	}
 
 	g = testbed.Serve(t, g.Env)
+	admin := g.As(testbed.Admin)
 	for range 2 { // on empty tables, and on those that the first time has left
 		database.MustExecContext(t.Context(), "VACUUM ANALYZE")
 		for round := range rounds {
@@ -73,8 +81,11 @@ func TestNoHotStatementReadsAWholeTableWheneverStatisticsWereTaken(t *testing.T)
 			alice.MustCall(t, "DeploymentService/UpdateDeployment", `{"deploymentId": %q, "name": "n"}`, id)
 			alice.MustCall(t, "DeploymentService/GetDeployment", `{"deploymentId": %q}`, id)
 			alice.MustCall(t, "AuditService/ListDeploymentEvents", `{"deploymentId": %q}`, id)
+			admin.MustCall(t, "BuildService/ListBuilds", `{"state": "BUILD_STATE_FAILED"}`)
+			admin.MustCall(t, "BuildService/ListBuilds", `{"state": "BUILD_STATE_CANCELED"}`)
+			admin.MustCall(t, "DeploymentService/ListDeployments", `{"held": true}`)
 			alice.Call(t, "AuditService/GetChainHead", `{}`).Expect(t, "permission_denied")
-			g.As(testbed.Admin).MustCall(t, recordEvents, `{"events": [{"action": "a.b"}, {"action": "a.b"}, {"action": "a.b"}]}`)
+			admin.MustCall(t, recordEvents, `{"events": [{"action": "a.b"}, {"action": "a.b"}, {"action": "a.b"}]}`)
 		}
 	}
 	g.Stop(syscall.SIGTERM)
