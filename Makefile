@@ -87,7 +87,7 @@ generate: contract ## Everything that is generated and committed
 	npm run build
 
 freeze: node_modules third_party/protovalidate ## Stores what this version writes, as VERSION=vN, for all later ones to open
-	go test ./internal/e2e/formats -run TestFreeze -freeze $(VERSION)
+	go test -tags ops ./internal/e2e/formats -run TestFreeze -freeze $(VERSION)
 	buf build proto --exclude-source-info -o $(FROZEN)/$(VERSION)/contract.binpb
 
 check-generated: generate

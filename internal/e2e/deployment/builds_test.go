@@ -240,27 +240,6 @@ func TestReplicasShareBuilds(t *testing.T) {
 	equal(t, runner.count("builds a, builds b WHERE a.id < b.id AND a.started_at < b.finished_at AND b.started_at < a.finished_at"), 0)
 }
 
-func TestACommandDiesWithItsServer(t *testing.T) {
-	eachBed(t, nil, func(t *testing.T, b *bed) {
-		b.script("apply", `trap '' TERM; dirname "$GATEHOUSE_OUTPUT" >scratch; result '{"state": "so far"}'; `+hang)
-		started := b.submit("", "{}")
-		id := started.Get("deployment.id")
-		b.read("pids")
-		testbed.Eventually(t, "a checkpoint", func() bool { return b.count("secrets WHERE name = 'state'") == 1 })
-		b.server.Stop(syscall.SIGKILL)
-		b.gone("pids")
-		testbed.Eventually(t, "the scratch folder to go",
-			func() bool { _, err := os.Stat(b.read("scratch")); return err != nil })
-
-		b = b.replica(nil)
-		queued := b.act(id, "redeploy")
-		b.exec("UPDATE jobs SET lease_until = lease_until - 50000000")
-		b.ends(started, "FAILED", "stopped answering")
-		b.MustBuild(t, queued)
-		equal(t, b.input("redeploy", "state")+b.state(id), "so farACTIVE")
-	})
-}
-
 func TestBuildsRunAfterAnUpgradeHasRemovedTheBinary(t *testing.T) {
 	if t.Parallel(); runtime.GOOS != "linux" {
 		t.Skip("only Linux can start a program that has lost its name")

@@ -2,10 +2,7 @@ package edge
 
 import (
 	"encoding/json"
-	"io"
 	"maps"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -94,14 +91,4 @@ func markEachField(object map[string]any, descriptor protoreflect.MessageDescrip
 		}
 	}
 	return variants
-}
-
-// collect starts a server that keeps the bodies that it is sent, and returns its URL.
-func collect(t *testing.T, into io.Writer) string {
-	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body) // whole, so that no marker is split
-		_, _ = into.Write(body)
-	}))
-	t.Cleanup(server.Close)
-	return server.URL
 }

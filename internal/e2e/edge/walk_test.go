@@ -32,24 +32,22 @@ func TestEveryProcedure(t *testing.T) {
 	for _, method := range testbed.Contract() {
 		t.Run(string(method.Name()), func(t *testing.T) {
 			t.Parallel()
-			testbed.EachDatabase(t, func(t *testing.T, settings db.Settings) {
-				env, spans := testbed.Env{"GATEHOUSE_METRICS_LISTEN": "127.0.0.1:0"}, new(testbed.Output)
-				if settings.Postgres() { // and on SQLite the walk shows that all works without tracing
-					env["OTEL_EXPORTER_OTLP_ENDPOINT"] = collect(t, spans)
-				}
-				w := walk{rig: start(t, settings, env), method: method, policy: gate.PolicyOf(method)}
-				w.makeFixtures(t)
-				if w.policy.GetAccess() != pb.Access_ACCESS_PUBLIC {
-					w.denialStopsTheHandler(t)
-					w.strangerReachesNothing(t)
-				}
-				w.allowedCallHasItsEvent(t)
-				w.markersStayOut(t)
-				holdsNoMarker(t, "the spans", spans.String())
-				equal(t, "whether the procedure has a span", spans.Contains(string(method.Name())), settings.Postgres())
-			})
+			walkThrough(t, method, testbed.SQLite(t), nil)
 		})
 	}
+}
+
+// walkThrough starts a server, takes one procedure through each step of the walk, and stops the server.
+func walkThrough(t *testing.T, method protoreflect.MethodDescriptor, settings db.Settings, env testbed.Env) {
+	env = env.With(testbed.Env{"GATEHOUSE_METRICS_LISTEN": "127.0.0.1:0"})
+	w := walk{rig: start(t, settings, env), method: method, policy: gate.PolicyOf(method)}
+	w.makeFixtures(t)
+	if w.policy.GetAccess() != pb.Access_ACCESS_PUBLIC {
+		w.denialStopsTheHandler(t)
+		w.strangerReachesNothing(t)
+	}
+	w.allowedCallHasItsEvent(t)
+	w.markersStayOut(t)
 }
 
 // A walk holds one procedure to the rules that all share, starting from the example in its policy.
