@@ -50,7 +50,7 @@ test-web:
 test-ops: third_party/protovalidate ## The slow suites: outside programs, many crashes and long random histories
 	@scripts/install $(TEST_TOOLS) $(OPS_TOOLS)
 	$(GO_TEST_OPS) -p 3 $(OPS)/soak $$(go list -tags ops $(OPS)/... | grep -vE '/(soak|hostile)$$')
-	$(GO_TEST_OPS) -p 2 -run "^($$(sed -nE 's/^func (Test[[:alnum:]]+).*/\1/p' $(SLOW_FILES) | paste -sd '|' -))$$" $(sort $(dir $(SLOW_FILES)))
+	$(GO_TEST_OPS) -p 2 -run "^($$(sed -nE 's/^func (Test[[:alnum:]_]+).*/\1/p' $(SLOW_FILES) | paste -sd '|' -))$$" $(sort $(dir $(SLOW_FILES)))
 	scripts/npm-run test -- .slow.test.ts
 	$(GO_TEST_OPS) $(OPS)/hostile
 

@@ -88,7 +88,7 @@ func run() error {
 func newParser(ctx context.Context) *kong.Kong {
 	return kong.Must(&commandLine{}, append(settingSources(),
 		kong.Name("gatehouse"),
-		kong.Description("The control API of a hosting platform. Each flag is also a variable, "+
+		kong.Description("The control API of a hosting platform. Each setting is a flag and a variable, "+
 			"and each secret can come from the file that VARIABLE_FILE names."),
 		kong.Vars{"version": server.Version(), "private_files": strings.Join(private.Files, ",")},
 		kong.PostBuild(expandLongHelp),

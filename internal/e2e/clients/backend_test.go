@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -77,7 +78,8 @@ func TestABackendHasItsUsersReach(t *testing.T) {
 		testbed.Eventually(t, "the backend's events", func() bool {
 			own := collect(t, bob.DeploymentEvents(ctx, &pb.ListDeploymentEventsRequest{DeploymentId: bobs}))
 			all := collect(t, itself.MatchingEvents(ctx, &pb.SearchAuditEventsRequest{DeploymentId: bobs, PageSize: 1}))
-			// Newest first: the build's end, and Bob's submit. Only the search also has Alice's denial.
+			// The build's end and Bob's submit may be chained in either order. Only the search also has Alice's denial.
+			slices.SortFunc(own, func(a, b *pb.AuditEvent) int { return strings.Compare(a.GetAction(), b.GetAction()) })
 			return len(own) == 2 && len(all) == 3 && own[0].GetAction() == "build_finished" &&
 				own[1].GetActor()+own[1].GetIssuer()+own[1].GetOrigin() == "bob"+testbed.Issuer+"service"
 		})

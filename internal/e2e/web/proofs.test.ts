@@ -27,10 +27,11 @@ test("a customer sees what staff did and saves its proof, and an event that was 
   const page = await visit("Alice", "/activity");
   await inspectWhileUnread(page, "ListAuditEvents", "things", () => pressByKeyboard(page, link(page, "Your things")));
   // A quick build's end may be chained before its request, so the rows' order is not checked.
-  const others = like(/System\s+Suspend finished.*Verified/s, /Apply finished.*Verified/s, /Submit.*Verified/s);
-  const trail = (request: RegExp) => expect.arrayContaining([...others, ...like(request)]);
+  const others = ["Suspend finished", "Apply finished", "Submit", "Create person"];
+  const trail = (request: RegExp) =>
+    expect.arrayContaining(like(request, ...others.map((action) => new RegExp(`${action}.*Verified`, "s"))));
   await expect.poll(rows(page)).toEqual(trail(/Olivia\s+Suspend\s+blog\s+Succeeded\s+Verified/));
-  await expect.poll(rows(page)).toEqual(Array(5).fill(expect.stringContaining("Verified")));
+  expect(await rows(page)()).toHaveLength(5);
 
   const details = page.getByRole("row").filter({ hasText: "Suspend", hasNotText: "System" }).getByRole("button");
   await pressByKeyboard(page, details);

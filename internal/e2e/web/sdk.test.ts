@@ -83,9 +83,10 @@ describe.each([
     const alice = demo.as("alice", { format });
     const key = await LogKey.parse((await alice.catalog.getServerInfo({})).logKey);
     const earlier = await key.verifyCheckpoint((await alice.audit.getCheckpoint({})).checkpoint);
-    await demo.release();
     // Not a site, whose first health check would add an event on a slow machine.
-    await finish(alice, (await alice.deployments.submitDeployment(gated)).build);
+    const { build } = await alice.deployments.submitDeployment(gated);
+    await demo.release();
+    await finish(alice, build);
 
     const mine = { actor: "alice", issuer, asOwner: true, withProofs: true };
     const verified = async () => {
