@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/url"
 	"os"
@@ -155,8 +156,10 @@ func TestACustomersEvidenceNeedsOnlyTheKey(t *testing.T) {
 			run(t, nil, status, want, "verify", "--file", write(t, evidence), "--key", write(t, "\ufeff"+key+"\r\n"))
 		}
 		check(0, "Events:    2", evidence)
-		check(1, "event 1: changed", strings.Replace(evidence, "alice", "bob", 1))
-		check(1, "event 1: bad_proof", strings.Replace(evidence, "index 0", "index x", 1))
+		var first struct{ Seq int } // 2, if its build's end was chained before it
+		testbed.Check(t, json.NewDecoder(strings.NewReader(evidence)).Decode(&first))
+		check(1, fmt.Sprintf("event %d: changed", first.Seq), strings.Replace(evidence, "alice", "bob", 1))
+		check(1, fmt.Sprintf("event %d: bad_proof", first.Seq), strings.Replace(evidence, "index ", "index x", 1))
 		check(1, "inserted", evidence+evidence)
 		check(1, "has no proof", run(t, env, 0, "", "export"))
 		run(t, nil, 2, "line 1: it has a proof: give --key", "verify", "--file", write(t, evidence))
