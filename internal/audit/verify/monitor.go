@@ -140,8 +140,7 @@ func (m *Monitor) walkWhole(ctx context.Context, accepting bool) (_ Report, agai
 		}
 	}
 	f := &following{Monitor: m, source: &apiSource{Session: session, reported: m.position.Seq}, goal: -1}
-	ctx, cancel := context.WithCancel(ctx) // which ends a page that was asked for ahead
-	defer cancel()
+	defer f.dropAhead()
 	m.hopeful = time.Now()
 	again, err = f.follow(ctx, accepting)
 	if ctx.Err() != nil && !m.Once {
@@ -296,21 +295,31 @@ func (f *following) stalled() error {
 
 // A fetch is a call of ReadChain.
 type fetch struct {
-	after int64
-	done  chan struct{}
-	page  *pb.ReadChainResponse
-	err   error
+	after  int64
+	cancel context.CancelFunc
+	done   chan struct{}
+	page   *pb.ReadChainResponse
+	err    error
 }
 
 func (f *following) startFetch(ctx context.Context, after int64) *fetch {
-	call := &fetch{after: after, done: make(chan struct{})}
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	call := &fetch{after: after, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(call.done)
-		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 		defer cancel()
 		call.page, call.err = f.ReadChain(ctx, &pb.ReadChainRequest{AfterSeq: after, Cosigned: f.wantsQuorum()})
 	}()
 	return call
+}
+
+// dropAhead ends the call for a page that is no longer wanted. So no two calls overlap, and none outlives its walk.
+func (f *following) dropAhead() {
+	if f.ahead != nil {
+		f.ahead.cancel()
+		<-f.ahead.done
+		f.ahead = nil
+	}
 }
 
 // nextPage outlasts an outage within the patience. It asks for the page after too, which the server then
@@ -318,9 +327,11 @@ func (f *following) startFetch(ctx context.Context, after int64) *fetch {
 func (f *following) nextPage(ctx context.Context) (*pb.ReadChainResponse, error) {
 	for warned := false; ; warned = true {
 		call := f.ahead
-		if f.ahead = nil; call == nil || call.after != f.source.after {
+		if call == nil || call.after != f.source.after {
+			f.dropAhead()
 			call = f.startFetch(ctx, f.source.after)
 		}
+		f.ahead = nil
 		if <-call.done; call.err == nil {
 			if !call.page.GetAtHead() {
 				f.ahead = f.startFetch(ctx, call.page.GetLastSeq())

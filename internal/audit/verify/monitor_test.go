@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -227,6 +228,27 @@ func TestAProblemIsReportedEvenIfTheServerThenGoesAway(t *testing.T) {
 		t.Errorf("it found %v", report.Problems)
 	}
 	a.wantPrinted(nil)
+}
+
+func TestNoCallForAPageOutlivesTheMonitor(t *testing.T) {
+	f := audittest.OnSQLite(t)
+	f.Rewrite(longChain(2100, func(int) time.Duration { return day }))
+	a := newAuditor(f)
+	a.monitor.Key = nil // which ends the walk at its first page, with the second asked for
+	var ended atomic.Bool
+	a.monitor.ReadChain = func(ctx context.Context, from *pb.ReadChainRequest) (*pb.ReadChainResponse, error) {
+		if from.GetAfterSeq() == 0 {
+			return f.Service().ReadChain(ctx, from)
+		}
+		<-ctx.Done()
+		time.Sleep(100 * time.Millisecond)
+		ended.Store(true)
+		return nil, ctx.Err()
+	}
+	_, err := a.monitor.Run(t.Context())
+	if audittest.WantError(t, err, "give --key"); !ended.Load() {
+		t.Error("the call for the second page is still in progress")
+	}
 }
 
 func TestTheMonitorDatesAPruningByItsEvent(t *testing.T) {
