@@ -27,8 +27,16 @@ func TestACallsRecordedEventsStayTogetherWhileAnswersGetLost(t *testing.T) {
 	proxy := testbed.StartProxy(t, testbed.PostgreSQL(t))
 	f := audittest.New(t, proxy.Settings)
 	const calls, each = 8, 700
-	var answers atomic.Int64
-	proxy.Lose(func(answer bool, _ []byte) bool { return answer && answers.Add(1)%13 == 0 })
+	// The losses grow further apart, so that a retry gets through however many answers it needs.
+	var answers, lost atomic.Int64
+	proxy.Lose(func(answer bool, _ []byte) bool {
+		if !answer || answers.Add(1) < 13+lost.Load() {
+			return false
+		}
+		answers.Store(0)
+		lost.Add(1)
+		return true
+	})
 	var callers sync.WaitGroup
 	for call := range calls {
 		callers.Go(func() {
