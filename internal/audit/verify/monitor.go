@@ -70,6 +70,8 @@ func (m *Monitor) run(ctx context.Context, accept *string) (Report, error) {
 		return Report{}, err
 	}
 	defer folder.Close()
+	// Closing would not unlock it while a child that is being started still has a copy of the descriptor.
+	defer syscall.Flock(int(folder.Fd()), syscall.LOCK_UN) //nolint:errcheck // closing follows
 	for m.restarted = (time.Time{}); ; m.restarted = cmp.Or(m.restarted, time.Now()) {
 		report, again, err := m.walkWhole(ctx, accept != nil)
 		if (again || errors.Is(err, errOvertaken)) && !m.restarted.IsZero() && time.Since(m.restarted) > m.Patience {
