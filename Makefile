@@ -47,7 +47,7 @@ test-web:
 	@scripts/npm-run test -- --exclude '**/*.slow.test.ts'
 
 # The soak starts first, because it is the longest. The hostile traffic needs the machine to itself.
-test-ops: third_party/protovalidate ## The slow suites: outside programs, many crashes and long random histories
+test-ops: third_party/protovalidate ## The slow suites: outside programs, drills and long random histories
 	@scripts/install $(TEST_TOOLS) $(OPS_TOOLS)
 	$(GO_TEST_OPS) -p 3 $(OPS)/soak $$(go list -tags ops $(OPS)/... | grep -vE '/(soak|hostile)$$')
 	$(GO_TEST_OPS) -p 2 -run "^($$(sed -nE 's/^func (Test[[:alnum:]_]+).*/\1/p' $(SLOW_FILES) | paste -sd '|' -))$$" $(sort $(dir $(SLOW_FILES)))
