@@ -62,3 +62,17 @@ func TestAJumpOfTheClockEndsNoLease(t *testing.T) {
 		t.Error("the job was rescued before its holder had time to renew")
 	}
 }
+
+func TestAJumpOfTheClockInTheMiddleOfASweepEndsNoLease(t *testing.T) {
+	t.Parallel()
+	database, setAhead := openWithClock(t)
+	pool := newPool(database, 0, jobs.Handler{MaxAttempts: 9})
+	put(t, pool, jobs.Normal, "held")
+	equal(t, claimAll(t, pool), "held")
+	checked := db.Now()
+	for _, jump := range []time.Duration{24 * time.Hour, -24 * time.Hour} {
+		setAhead(jump)
+		testbed.Check(t, pool.Rescue(t.Context(), checked))
+		equal(t, testbed.Count(t, database, "jobs WHERE state = 'running'"), 1)
+	}
+}

@@ -1,6 +1,10 @@
 package jobs
 
-import "context"
+import (
+	"context"
+
+	"github.com/gatehouse/gatehouse/internal/db"
+)
 
 // Claim makes one claim, as a process does that has all its slots free, or only none for fullOwner.
 func (p *Pool) Claim(ctx context.Context, fullOwner *string) (*Job, error) {
@@ -13,3 +17,6 @@ func (p *Pool) Claim(ctx context.Context, fullOwner *string) (*Job, error) {
 	}
 	return p.claim(ctx, free)
 }
+
+// Rescue is the last step of a sweep, which has checked the database's clock at a time.
+func (p *Pool) Rescue(ctx context.Context, checked db.Micros) error { return p.rescue(ctx, checked) }

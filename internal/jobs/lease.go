@@ -35,8 +35,11 @@ func (l Leases) End() string { return fmt.Sprintf("(%s + %d)", l.DB.Clock(), l.T
 // Expired returns the SQL condition that a row has a holder whose lease has run out. A lease that
 // ends more than two terms from now counts too: a wrong clock wrote it, and waiting for it could
 // take days.
-func (l Leases) Expired() string {
-	return fmt.Sprintf("(holder <> '' AND lease_until - %s NOT BETWEEN 0 AND %d)", l.DB.Clock(), 2*l.Term.Microseconds())
+func (l Leases) Expired() string { return l.expiredAt(l.DB.Clock()) }
+
+// expiredAt is Expired at the time that an SQL expression gives.
+func (l Leases) expiredAt(clock string) string {
+	return fmt.Sprintf("(holder <> '' AND lease_until - %s NOT BETWEEN 0 AND %d)", clock, 2*l.Term.Microseconds())
 }
 
 // TryAcquire takes a row that is free or expired. It returns nil if the row is held or missing.

@@ -44,7 +44,7 @@ func (p *Pool) sweep(ctx context.Context) {
 		if last = now; time.Now().Before(rescueFrom) {
 			return nil
 		}
-		return p.rescue(ctx)
+		return p.rescue(ctx, now)
 	})
 }
 
@@ -104,15 +104,17 @@ func (p *Pool) promote(ctx context.Context) (untilNext time.Duration, err error)
 	return time.Duration(micros) * time.Microsecond, err
 }
 
-// rescue takes over each job whose lease has run out, and ends its attempt as failed.
-func (p *Pool) rescue(ctx context.Context) error {
+// rescue takes over each job whose lease has run out, and ends its attempt as failed. The lease must also
+// have run out by the time that the sweep has checked, since the clock may have jumped after that.
+func (p *Pool) rescue(ctx context.Context, checked db.Micros) error {
+	expired := p.leases.Expired() + " AND " + p.leases.expiredAt("$3")
 	for {
 		job := &Job{}
 		lease, err := p.leases.AcquireWith(NewHolder(), func(holder string) (string, error) {
 			err := p.DB.Transact(ctx, func(tx *db.Tx) error {
 				return tx.Get(ctx, job, "UPDATE jobs SET holder = $2, lease_until = "+p.leases.End()+
-					" WHERE id = (SELECT id FROM jobs WHERE "+isRunning+" AND pool = $1 AND "+p.leases.Expired()+
-					" LIMIT 1"+tx.SkipLocked()+") RETURNING "+jobColumns, p.Name, holder)
+					" WHERE id = (SELECT id FROM jobs WHERE "+isRunning+" AND pool = $1 AND "+expired+
+					" LIMIT 1"+tx.SkipLocked()+") RETURNING "+jobColumns, p.Name, holder, int64(checked))
 			})
 			return job.id(), err
 		})
